@@ -1,0 +1,23 @@
+//! `coracle chaos kill`
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use crate::cluster::FolderOption;
+use crate::target::Fault;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// As `coracle status` names it, such as scheduler or kubelet/node-1
+    component: String,
+    /// Keep it down this long, instead of starting it again at once
+    #[arg(long = "for", value_name = "DURATION", value_parser = Fault::parse_duration)]
+    duration: Option<Duration>,
+    #[command(flatten)]
+    folder: FolderOption,
+}
+
+pub async fn run(Options { component, duration, folder }: Options) -> Result<()> {
+    super::inflict(&folder, Fault::Kill { component, duration: duration.unwrap_or_default() }).await
+}

@@ -1,0 +1,90 @@
+//! The names of the causes.
+
+use serde::Serialize;
+
+/// Programs rely on these names. docs/why.md says what each means.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum Code {
+    NotFound,
+    NotExamined,
+    NotObserved,
+    ConditionFailing,
+    DependentsUnhealthy,
+
+    HeldByFinalizer,
+    WaitingForDependents,
+    OwnerCycle,
+    StillInUse,
+    NamespaceNotEmpty,
+    NotYetDeleted,
+    Stopping,
+    StopUnconfirmed,
+
+    SchedulingGated,
+    OtherScheduler,
+    Unschedulable,
+    AwaitingPreemption,
+    AwaitingScheduler,
+    ClaimUnbound,
+    ClaimLost,
+
+    Starting,
+    ImageUnavailable,
+    ConfigMissing,
+    KeyMissing,
+    MountFailed,
+    CannotStart,
+    InitRunning,
+    StartupProbeFailing,
+    ReadinessProbeFailing,
+    ReadinessGateClosed,
+    NotReady,
+    OnLostNode,
+    PodFailed,
+    OutOfMemory,
+    KilledByProbe,
+    TermIgnored,
+    Exited,
+
+    ReplicasUnavailable,
+    RolloutInProgress,
+    RolloutStalled,
+    RolloutPaused,
+    RolloutHeld,
+    NoEligibleNodes,
+    CreationRefused,
+    QuotaExceeded,
+    WebhookUnavailable,
+
+    JobFailed,
+    JobStalled,
+    Suspended,
+    BadSchedule,
+    RunMissed,
+    RunFailing,
+
+    NoEndpoints,
+    SelectorMatchesNothing,
+    PortNameUnknown,
+    ScaledToZero,
+
+    CannotScale,
+    ScalingDisabled,
+    RequestMissing,
+    MetricsUnavailable,
+    AtMaximum,
+
+    Cordoned,
+    DrainBlocked,
+    BudgetTooStrict,
+    BudgetExhausted,
+    BudgetMisconfigured,
+    UnmanagedPod,
+
+    NodeNotReady,
+    NodePressure,
+    KubeletDown,
+    SchedulerDown,
+    ControllerManagerDown,
+    ApiserverDown,
+}

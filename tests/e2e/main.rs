@@ -1,0 +1,81 @@
+//! Coracle as its users meet it: the `coracle` program, kubectl and the testkit. Run it with `scripts/test`.
+//!
+//! Tests marked `ignore` start real containers or Chromium, or mount disks. They need root, and belong inside `scripts/isolated`.
+//! The exception is `compose`, which must reach Docker's ports and seals its own network.
+
+#![cfg(test)]
+
+mod access;
+mod admission;
+mod aggregation;
+mod api_faults;
+mod apply;
+mod autoscaling;
+mod bench;
+mod budgets;
+mod certificates;
+mod cgroups;
+mod chaos_run;
+mod check;
+mod compose;
+mod compose_ha;
+mod confinement;
+mod container_streams;
+mod containers;
+mod credentials;
+mod cron_jobs;
+mod custom_resources;
+mod daemon_sets;
+mod dashboard;
+mod deletion;
+mod dns;
+mod election;
+mod endpoints;
+mod events;
+mod guides;
+mod harness;
+mod hooks;
+mod images;
+mod jobs;
+mod joining;
+mod kills;
+mod layering;
+mod leaks;
+mod lifecycle;
+mod manual;
+mod newcomers;
+mod node_commands;
+mod node_loss;
+mod node_machines;
+mod node_shutdown;
+mod persistent_volumes;
+mod policies;
+mod pressure;
+mod probes;
+mod process_faults;
+mod recommend;
+mod resources;
+mod rollouts;
+mod scheduling;
+mod service_accounts;
+mod services;
+mod sharing;
+mod snapshots;
+mod starts;
+mod stateful_sets;
+mod static_pods;
+mod status;
+mod storage;
+mod streams;
+mod supervision;
+mod survival;
+mod testkit;
+mod throwaway;
+mod trace;
+mod traffic;
+mod usage;
+mod volumes;
+mod walkthrough;
+mod webhooks;
+mod why;
+mod workloads;
