@@ -24,6 +24,7 @@ pub mod journal;
 mod kinds;
 mod kubelets;
 mod metrics;
+mod occupancy;
 pub mod offline;
 mod openapi;
 mod operation;
@@ -58,6 +59,7 @@ use coracle_model::{codec, schema, validation};
 use futures::future::join_all;
 use tokio::net::TcpListener;
 
+pub use crate::occupancy::Occupancy;
 pub use crate::options::Options;
 use crate::rest::{OwnService, Peer};
 use crate::server::Server;

@@ -10,7 +10,7 @@ use crate::store::{Key, Store};
 
 pub const NAME: &str = "front-proxy-client";
 /// In the store, so that all apiservers have the same. No resource has this name, so the API does not show it.
-const KEY: &str = "frontproxies//own";
+pub const KEY: &str = "frontproxies//own";
 
 #[derive(Serialize, Deserialize)]
 pub struct FrontProxy {

@@ -16,6 +16,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use self::front_proxy::FrontProxy;
+pub use self::front_proxy::KEY as FRONT_PROXY;
 pub use self::keeper::keep;
 use crate::kinds::api_service;
 use crate::kinds::zero::Text;

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::server::Server;
-use crate::store::{Key, Store};
+use crate::store::{Filter, Key, Store};
 
 /// No resource has this name, so the API does not show the entries.
 pub const PEERS: &str = "apiservers";
@@ -39,6 +39,13 @@ impl Peer {
             self.announce(store).await;
         }
         std::future::pending().await
+    }
+
+    /// An entry outlasts its apiserver, so only a renewal tells.
+    pub async fn is_any_running(store: &Store) -> bool {
+        let (entries, mut changes) = store.watch_from_now(PEERS, Filter::default());
+        let is_fresh = entries.select(&Filter::default(), None).any(|entry| entry.expires > Some(Timestamp::now()));
+        is_fresh && tokio::time::timeout(2 * RENEWAL, changes.next()).await.is_ok()
     }
 
     /// In an order that they all agree on.

@@ -6,6 +6,7 @@ mod routes;
 pub use self::file::{Contents, Unusable};
 pub(crate) use self::routes::serve;
 use crate::StoreOptions;
+use crate::aggregation::FRONT_PROXY;
 use crate::rest::PEERS;
 use crate::store::{Key, Record, Store, StoreError};
 
@@ -15,19 +16,14 @@ pub const MAX_BYTES: usize = 2 << 30;
 
 /// For a store that no apiserver is running on.
 pub async fn restore_offline(options: &StoreOptions, contents: Contents) -> anyhow::Result<()> {
-    Ok(restore(&open(options).await?, contents).await?)
+    Ok(restore(&Store::open_offline(options).await?, contents).await?)
 }
 
 /// The same, for a new cluster, which must not take the place of another.
 pub async fn seed(options: &StoreOptions, contents: Contents) -> anyhow::Result<()> {
-    let store = open(options).await?;
+    let store = Store::open_offline(options).await?;
     anyhow::ensure!(store.everything().1.is_empty(), "etcd already holds a cluster; choose another --etcd-prefix");
     Ok(restore(&store, contents).await?)
-}
-
-async fn open(options: &StoreOptions) -> anyhow::Result<Store> {
-    options.etcd.check().await?;
-    Store::open(options, Box::new(|_, _| Default::default())).await
 }
 
 async fn restore(store: &Store, Contents { revision, mut objects }: Contents) -> Result<(), StoreError> {
@@ -38,11 +34,12 @@ async fn restore(store: &Store, Contents { revision, mut objects }: Contents) ->
     store.restore(objects, revision).await
 }
 
-/// These stay as they are. Otherwise the cluster would wait for the leases of leaders that are long gone.
+/// These are not saved, and a restore leaves them as they are. Otherwise the cluster would wait for the leases of leaders
+/// that are long gone, and whoever had the file could speak for its apiservers.
 fn tells_who_runs(key: &Key) -> bool {
     let is_own_lease = matches!(
         (key.resource(), key.namespace(), key.name()),
         ("leases.coordination.k8s.io", "kube-system", "kube-controller-manager" | "kube-scheduler")
     );
-    is_own_lease || key.resource() == PEERS
+    is_own_lease || key.resource() == PEERS || *key == Key::from(FRONT_PROXY)
 }

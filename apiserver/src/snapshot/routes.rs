@@ -45,7 +45,8 @@ pub async fn serve(server: Arc<Server>, user: &User, request: &Parts, body: Body
 }
 
 fn save(server: &Server) -> Response {
-    let (revision, objects) = server.store.everything();
+    let (revision, mut objects) = server.store.everything();
+    objects.retain(|object| !super::tells_who_runs(&object.key));
     let ((writer, header), mut objects) = (Writer::begin(revision), objects.into_iter());
     let mut writer = Some(writer);
     let pieces = std::iter::from_fn(move || {

@@ -89,6 +89,12 @@ impl Store {
         Ok(Self { backend: Box::new(backend), cache, locks: KeyLocks::default() })
     }
 
+    /// For a command, which must not wait for etcd, and has no use for selectors.
+    pub async fn open_offline(options: &StoreOptions) -> anyhow::Result<Self> {
+        options.etcd.check().await?;
+        Self::open(options, Box::new(|_, _| Attributes::default())).await
+    }
+
     fn on_sled(directory: &Path, describe: Describe) -> Result<Self, OpenError> {
         let cache = Arc::new(Cache::new(describe));
         let backend = sled::Sled::open(directory, cache.clone())?;
@@ -116,7 +122,9 @@ impl Store {
     }
 
     async fn await_feed(&self, revision: Revision, patience: Duration) -> Result<(), StoreError> {
-        if self.cache.revision() < revision && tokio::time::timeout(patience, self.cache.reach(revision)).await.is_err()
+        // A client may have heard of a change by its watch, while the mirrors have yet to be offered it.
+        if self.cache.revision_between_batches() < revision
+            && tokio::time::timeout(patience, self.cache.reach(revision)).await.is_err()
         {
             return Err(StoreError::Unavailable(format!("its changes have not arrived within {patience:?}")));
         }

@@ -4,8 +4,8 @@ use std::net::Ipv4Addr;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-use coracle_proto::etcd::RangeRequest;
 use coracle_proto::etcd::kv_client::KvClient;
+use coracle_proto::etcd::{CompactionRequest, RangeRequest};
 use tempfile::TempDir;
 
 pub struct Member {
@@ -46,6 +46,8 @@ impl Member {
         let mut etcd = Command::new("etcd");
         etcd.args(&self.flags).arg("--data-dir").arg(self.directory.path().join("data")).stderr(Stdio::null());
         etcd.args(["--listen-client-urls", &self.url, "--advertise-client-urls", &self.url]);
+        // These tests cut no power, and a slow disk would count against the apiserver's deadlines.
+        etcd.arg("--unsafe-no-fsync");
         self.process = Some(etcd.spawn().expect("scripts/test puts etcd on PATH"));
     }
 
@@ -59,6 +61,25 @@ impl Member {
         self.kill();
         self.url = url;
         self.start();
+    }
+
+    /// Stops for as long as `change` works on the folder that holds the folder `data`.
+    pub fn offline(&mut self, change: &str) {
+        self.kill();
+        assert!(Command::new("sh").args(["-c", change]).current_dir(&self.directory).status().unwrap().success());
+        self.start();
+    }
+
+    /// How many keys there are, whether or not an apiserver would show them.
+    pub async fn keys(&self) -> usize {
+        let mut client = KvClient::connect(self.url.clone()).await.unwrap();
+        let all = RangeRequest { key: "/".into(), range_end: "0".into(), ..Default::default() };
+        client.range(all).await.unwrap().into_inner().entries.len()
+    }
+
+    pub async fn compact(&self, revision: u64) {
+        let mut client = KvClient::connect(self.url.clone()).await.unwrap();
+        client.compact(CompactionRequest { revision: revision.try_into().unwrap() }).await.unwrap();
     }
 
     /// Waits until what there was at `revision` can no longer be read.

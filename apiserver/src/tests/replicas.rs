@@ -18,6 +18,7 @@ async fn pair(flags: &[&str]) -> (Member, [Api; 2]) {
 /// Sends each apiserver half of the objects, all at once, and returns those that were created.
 async fn race(pair: &[Api; 2], url: &str, objects: impl Iterator<Item = Value>) -> Vec<Value> {
     let replies = join_all(objects.zip(pair.iter().cycle()).map(|(object, api)| api.post(url, object))).await;
+    replies.iter().for_each(|reply| assert_ne!(reply.code, 503, "{}", reply.text));
     replies.into_iter().filter(|reply| reply.code == 201).map(Reply::ok).collect()
 }
 

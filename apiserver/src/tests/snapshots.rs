@@ -31,6 +31,16 @@ async fn a_restore_brings_objects_back_under_later_revisions_and_keeps_the_leade
 }
 
 #[tokio::test]
+async fn the_key_for_aggregated_servers_stays_in_its_cluster() {
+    let (api, key) = (Api::start().await, crate::aggregation::FRONT_PROXY.into());
+    api.server.store.note(Clone::clone(&key), None, &json!({"credential": "PRIVATE KEY"}), None).await.unwrap();
+    let file = api.get(PATH).await.text;
+    assert!(!file.contains("PRIVATE KEY"));
+    restore(&api, file).await.ok();
+    assert!(api.server.store.get(&key).is_some());
+}
+
+#[tokio::test]
 async fn a_damaged_file_a_dry_run_or_a_lesser_user_changes_nothing() {
     let api = Api::start().await;
     let file = api.get(PATH).await.text;

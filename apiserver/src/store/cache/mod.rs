@@ -76,6 +76,10 @@ impl State {
         previous
     }
 
+    fn cut_off_watchers(&mut self) {
+        self.resources.values_mut().for_each(|resource| resource.watchers = Watchers::default());
+    }
+
     fn next_expiry(&self) -> Option<Timestamp> {
         self.expiries.first().map(|(expiry, _)| *expiry)
     }
@@ -91,7 +95,7 @@ impl Cache {
     }
 
     /// No less than that of any event which a watcher has had. In the midst of a batch, [`Self::revision`] is less.
-    fn revision_between_batches(&self) -> Revision {
+    pub fn revision_between_batches(&self) -> Revision {
         let _no_batch = self.state.read();
         self.revision()
     }
@@ -220,6 +224,8 @@ impl Feed for Cache {
             work();
         });
         let mut state = self.state.write();
+        // Before the revision moves, or what follows a watch would pass for up to date.
+        state.cut_off_watchers();
         let forgotten = std::mem::replace(&mut *state, fresh.into_inner());
         self.revision.send_replace(revision);
         drop((state, forgotten));
@@ -227,7 +233,7 @@ impl Feed for Cache {
     }
 
     fn interrupt(&self) {
-        self.state.write().resources.values_mut().for_each(|resource| resource.watchers = Watchers::default());
+        self.state.write().cut_off_watchers();
     }
 
     fn publish(&self, changes: Vec<Committed>, last: Revision) {

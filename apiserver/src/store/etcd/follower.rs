@@ -15,7 +15,7 @@ use coracle_proto::etcd::{RangeRequest, TxnRequest};
 use super::layout::Layout;
 use super::session::{Head, Session};
 use crate::store::backend::{Committed, Outage, Record, SharedFeed};
-use crate::store::{Key, StoreError, packing};
+use crate::store::{Key, LEAP, StoreError, packing};
 
 const PAGE_OBJECTS: i64 = 1000;
 const PAGE_TIME: Duration = Duration::from_secs(60);
@@ -73,20 +73,30 @@ impl Follower {
         loop {
             let Head { layout, revision } = self.session.head().await?;
             let Some(layout) = layout else {
-                let new = Layout::new(&self.session.prefix, 0);
-                let found = TxnRequest { comparisons: vec![new.holds()], operations: new.install() };
-                match self.session.transact(found).await {
-                    Ok(_) | Err(StoreError::Conflict) => continue,
-                    Err(error) => return Err(error),
-                }
+                self.propose(Layout::new(&self.session.prefix, 0)).await?;
+                continue;
             };
-            // etcd's own revision goes back if etcd is restored from a backup.
-            let is_same = **self.session.layout.lock() == layout;
-            if let Some(reached) = self.reached.filter(|reached| is_same && *reached <= revision) {
-                return Ok(reached);
+            let known = self.session.layout.lock().clone();
+            match self.reached {
+                // etcd was restored from its own backup. Clients would not notice revisions that came a second time.
+                Some(reached) if layout.ours(revision) < known.ours(reached) => {
+                    self.propose(layout.above(known.ours(reached) + LEAP)).await?;
+                    continue;
+                }
+                Some(reached) if *known == layout => return Ok(reached),
+                _ => {}
             }
             self.load(layout, revision).await?;
             return Ok(*self.reached.insert(revision));
+        }
+    }
+
+    /// Another apiserver may be quicker, which is as good.
+    async fn propose(&self, layout: Layout) -> Result<(), StoreError> {
+        let proposal = TxnRequest { comparisons: vec![layout.holds()], operations: layout.install() };
+        match self.session.transact(proposal).await {
+            Ok(_) | Err(StoreError::Conflict) => Ok(()),
+            Err(error) => Err(error),
         }
     }
 
@@ -112,7 +122,10 @@ impl Follower {
     /// Returns when the member has been left, or the objects must be loaded again.
     async fn watch(&mut self, reached: i64) -> Result<(), StoreError> {
         let mut turns = self.session.members.turns();
-        let mut responses = self.session.members.watch(reached + 1).await?;
+        // An older etcd leaves the deletes out of a compacted revision, yet lets a watch start there without a word.
+        // So the watch starts at a revision that is not needed.
+        let mut responses = self.session.members.watch(reached).await?;
+        let is_new = |event: &&Event| event.entry.as_ref().is_some_and(|entry| entry.mod_revision > reached);
         let (layout, layout_key) = (self.session.layout.lock().clone(), Layout::key(&self.session.prefix));
         loop {
             let response = tokio::select! {
@@ -120,7 +133,8 @@ impl Follower {
                 _ = turns.changed() => None,
             };
             let Some(response) = response else { return Ok(()) };
-            let mut entries = response.events.iter().filter_map(|event| event.entry.as_ref());
+            let events = response.events.iter().filter(is_new);
+            let mut entries = events.clone().filter_map(|event| event.entry.as_ref());
             if response.compact_revision != 0 || entries.clone().any(|entry| entry.key == layout_key) {
                 tracing::info!("loading every object again, since etcd was compacted or the cluster restored");
                 self.reached = None;
@@ -130,7 +144,7 @@ impl Follower {
                 return Err(StoreError::Unavailable(response.cancel_reason));
             }
             if let Some(last) = entries.next_back().map(|entry| entry.mod_revision) {
-                let changes = response.events.iter().filter_map(|event| self.change(&layout, event));
+                let changes = events.filter_map(|event| self.change(&layout, event));
                 self.feed.publish(changes.collect(), layout.ours(last));
                 self.reached = Some(last);
             }

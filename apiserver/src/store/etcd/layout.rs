@@ -32,6 +32,11 @@ impl Layout {
         Self { format: FORMAT, set, offset, prefix: prefix.to_owned(), written: 0 }
     }
 
+    /// The same objects, under revisions beyond `floor`.
+    pub fn above(self, floor: Revision) -> Self {
+        Self { offset: floor, ..self }
+    }
+
     pub fn key(prefix: &str) -> Bytes {
         format!("{prefix}/layout").into()
     }

@@ -95,18 +95,29 @@ impl Session {
     pub async fn restore(&self, objects: Vec<(Key, Record)>, floor: Revision) -> Result<Revision, StoreError> {
         let (old, new) = (self.layout.lock().clone(), Layout::new(&self.prefix, floor));
         let write = |operations| self.transact(TxnRequest { comparisons: vec![old.holds()], operations });
-        let (mut batch, mut bytes) = (Vec::new(), 0);
-        for (key, record) in objects {
-            let (place, value) = (new.place_of(&key), packing::pack(&[], &record));
-            if batch.len() == BATCH_OBJECTS || bytes + place.len() + value.len() > BATCH_BYTES {
-                write(std::mem::take(&mut batch)).await?;
-                bytes = 0;
+        let install = async {
+            let (mut batch, mut bytes) = (Vec::new(), 0);
+            for (key, record) in objects {
+                let (place, value) = (new.place_of(&key), packing::pack(&[], &record));
+                if batch.len() == BATCH_OBJECTS || bytes + place.len() + value.len() > BATCH_BYTES {
+                    write(std::mem::take(&mut batch)).await?;
+                    bytes = 0;
+                }
+                bytes += place.len() + value.len();
+                batch.push(layout::put(place, value.into()));
             }
-            bytes += place.len() + value.len();
-            batch.push(layout::put(place, value.into()));
+            write(batch).await?;
+            write(new.install()).await
+        };
+        let installed = install.await;
+        // Nothing else would free the space. If the set is in force after all, the comparison spares it.
+        let (start, end) = new.objects();
+        if installed.is_err()
+            && let Err(error) = write(vec![layout::delete(start, end)]).await
+        {
+            tracing::warn!("cannot delete what a failed restore has written; the next restore will: {error}");
         }
-        write(batch).await?;
-        Ok(new.ours(write(new.install()).await?))
+        Ok(new.ours(installed?))
     }
 
     /// Returns etcd's revision.

@@ -18,7 +18,7 @@ pub(super) struct Directory {
     path: PathBuf,
     /// Whether the directory has ever been ready for writes.
     pub initialised: bool,
-    _lock: File,
+    lock: File,
 }
 
 impl Directory {
@@ -40,7 +40,7 @@ impl Directory {
             Err(error) if error.kind() == ErrorKind::NotFound => false,
             Err(error) => return Err(failed(error)),
         };
-        let directory = Self { path: path.to_owned(), initialised, _lock: lock };
+        let directory = Self { path: path.to_owned(), initialised, lock };
         directory.wait_for_sled_to_close().map_err(failed)?;
         Ok(directory)
     }
@@ -91,7 +91,7 @@ impl Directory {
     fn wait_for_sled_to_close(&self) -> io::Result<()> {
         match File::open(self.log_path()) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-            log => log?.lock(),
+            log => log.and_then(|log| log.lock().and_then(|()| log.unlock())),
         }
     }
 
@@ -103,6 +103,13 @@ impl Directory {
         file.sync_all()?;
         fs::rename(unfinished, self.path.join(name))?;
         sync(&self.path)
+    }
+}
+
+impl Drop for Directory {
+    /// Closing is not enough while a child that another thread is starting has a copy of the descriptor.
+    fn drop(&mut self) {
+        self.lock.unlock().ok();
     }
 }
 

@@ -1,5 +1,7 @@
 //! What we assume of etcd, tried on a real one.
 
+use tokio::time::timeout;
+
 use super::*;
 use crate::tests::etcd::Member;
 
@@ -109,25 +111,66 @@ async fn writes_go_on_without_one_member_and_fail_clearly_without_a_quorum() {
 
 #[tokio::test]
 #[ignore = "needs etcd"]
+async fn history_is_dropped_once_it_is_an_interval_old() {
+    let member = Member::alone(&[]);
+    let store = Store::open(&options(&[&member], Duration::from_millis(20)), describe()).await.unwrap();
+    until_written(&store, "first").await;
+    let first = store.revision();
+    until_written(&store, "second").await;
+    timeout(Duration::from_secs(60), member.until_compacted(first)).await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
 async fn an_apiserver_that_missed_compacted_changes_loads_everything_again() {
+    // Up to the delete, which is the first change that was missed, and then beyond it.
+    for compacted in [1, 2] {
+        let mut member = Member::alone(&[]);
+        let left_behind = open(&[&member]).await;
+        let before = create(&left_behind, "deleted", "").await.unwrap();
+
+        let known = member.url.clone();
+        member.move_to(format!("{known}0"));
+        let other = open(&[&member]).await;
+        other.delete(&other.get(&key("deleted")).unwrap(), Terms::default()).await.unwrap();
+        until_written(&other, "created").await;
+        member.compact(before + compacted).await;
+        member.move_to(known);
+
+        until_written(&left_behind, "last").await;
+        assert_eq!(
+            Vec::from_iter(left_behind.everything().1.iter().map(|it| it.key.name().to_owned())),
+            ["created", "last"]
+        );
+        assert!(matches!(left_behind.watch_after(PODS, Filter::default(), before), Err(StoreError::Expired { .. })));
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn revisions_do_not_repeat_when_etcd_returns_to_its_own_backup() {
     let mut member = Member::alone(&[]);
-    let left_behind = open(&[&member]).await;
-    let before = create(&left_behind, "deleted", "").await.unwrap();
+    let store = open(&[&member]).await;
+    until_written(&store, "saved").await;
+    member.offline("cp -r data backup");
+    until_written(&store, "lost").await;
+    let last = store.revision();
+    member.offline("rm -r data && mv backup data");
 
-    let known = member.url.clone();
-    member.move_to(format!("{known}0"));
-    let compacting = Store::open(&options(&[&member], Duration::from_millis(20)), describe()).await.unwrap();
-    compacting.delete(&compacting.get(&key("deleted")).unwrap(), Terms::default()).await.unwrap();
-    until_written(&compacting, "created").await;
-    member.until_compacted(before + 1).await;
-    member.move_to(known);
+    timeout(Duration::from_secs(60), store.cache.reach(last + 1)).await.unwrap();
+    assert_eq!(Vec::from_iter(store.everything().1.iter().map(|it| it.key.name().to_owned())), ["saved"]);
+    assert!(matches!(store.watch_after(PODS, Filter::default(), last), Err(StoreError::Expired { .. })));
+}
 
-    until_written(&left_behind, "last").await;
-    assert_eq!(
-        Vec::from_iter(left_behind.everything().1.iter().map(|it| it.key.name().to_owned())),
-        ["created", "last"]
-    );
-    assert!(matches!(left_behind.watch_after(PODS, Filter::default(), before), Err(StoreError::Expired { .. })));
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn a_restore_that_fails_leaves_nothing_in_etcd() {
+    let member = Member::alone(&[]);
+    let store = open(&[&member]).await;
+    let objects = [("small", 1), ("large", 1700 << 10)].map(|(name, size)| (key(name), draft("", &noise(size)).into()));
+    let before = member.keys().await;
+    assert_eq!(store.restore(objects.into(), 0).await, Err(StoreError::TooLarge));
+    assert_eq!(member.keys().await, before);
 }
 
 /// A write in the moment of a failure may be lost, or may land without an answer.
