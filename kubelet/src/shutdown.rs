@@ -26,6 +26,8 @@ const DONE: &str = "done";
 const LONGEST_LINE: u64 = 1024;
 /// How long each step waits for an apiserver that may be down.
 const API_PATIENCE: Duration = Duration::from_secs(3);
+/// The last one decides the outcome, and has several writes to wait for.
+const REPORT_PATIENCE: Duration = Duration::from_secs(10);
 /// Beyond the grace period: the 2 s that a stop signal always gets, and time for KILL to act.
 const OVERRUN: Duration = Duration::from_secs(10);
 
@@ -40,7 +42,7 @@ pub async fn request(socket: &Path, grace_seconds: u32) -> Result<()> {
         ensure!(answer == DONE, "{answer}");
         Ok(())
     };
-    let longest = (Duration::from_secs(grace_seconds.into()) + OVERRUN) * 2 + API_PATIENCE * 4;
+    let longest = (Duration::from_secs(grace_seconds.into()) + OVERRUN) * 2 + API_PATIENCE * 3 + REPORT_PATIENCE;
     timeout(longest, exchange).await.context("its kubelet did not answer")?
 }
 
@@ -103,7 +105,7 @@ async fn shut_down(pods: &Pods, informer: &Informer<Pod>, grace_seconds: u32) ->
     }
     ensure!(all_stopped, "some pods did not stop");
     let reported =
-        pods.all_observed.is_cancelled() && timeout(API_PATIENCE, until_reported(&stopped, informer)).await.is_ok();
+        pods.all_observed.is_cancelled() && timeout(REPORT_PATIENCE, until_reported(&stopped, informer)).await.is_ok();
     ensure!(reported, "the apiserver could not be told of its pods");
     Ok(())
 }

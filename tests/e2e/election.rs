@@ -47,7 +47,8 @@ fn without(component: &str) -> (Coracle, Kubectl) {
 #[test]
 fn a_leader_paused_past_its_lease_writes_nothing_and_can_lead_again() {
     let (coracle, kubectl) = without("controller-manager");
-    let first = Copy::start(&coracle, "controller-manager", SHORT_LEASE);
+    // With one controller, nothing but a pod could be its reason to create anything.
+    let first = Copy::start(&coracle, "controller-manager", &format!("{SHORT_LEASE} --controllers=replicaset"));
     first.until_leading(true);
     until_text(|| metrics(&first.health_address), "workqueue_depth");
     first.process.signal(Signal::STOP);
@@ -64,6 +65,17 @@ fn a_leader_paused_past_its_lease_writes_nothing_and_can_lead_again() {
     assert_eq!(kubectl.until_ready("pods", 5), pods);
     kubectl.run("scale replicaset web --replicas 6");
     kubectl.until_ready("pods", 6);
+}
+
+#[test]
+fn a_leader_releases_its_lease_though_that_has_changed_behind_its_back() {
+    let (coracle, kubectl) = without("scheduler");
+    let seldom = format!("{LONG_LEASE} --leader-elect-renew-deadline=50m --leader-elect-retry-period=40m");
+    let leader = Copy::start(&coracle, "scheduler", &seldom);
+    leader.until_leading(true);
+    kubectl.run("label lease kube-scheduler -n kube-system as=by-an-unanswered-renewal");
+    leader.process.signal(Signal::TERM);
+    kubectl.until_field("lease kube-scheduler -n kube-system", ".spec.holderIdentity", "");
 }
 
 #[test]

@@ -13,6 +13,9 @@ fn a_second_machine_joins_and_carries_traffic() {
         let (cluster, node) = (Coracle::new(), Coracle::new());
         let image = format!("--image {}", test_image("busybox.tar").display());
         let kubectl = cluster.up(&format!("--runtime oci --nodes 1 --listen 0.0.0.0:6443 {image}"));
+        let folder = tempfile::tempdir().unwrap();
+        let snapshot = folder.path().join("snapshot").display().to_string();
+        cluster.run(&format!("snapshot save {snapshot}"));
         let join = cluster.run("invite").replace("coracle ", "") + &format!(" --detach --owner {}", std::process::id());
         assert!(join.starts_with(&format!("join {}:6443 --token node02.", here.address)), "{join}");
         impostors_are_refused(&there, &node, &join);
@@ -37,6 +40,14 @@ fn a_second_machine_joins_and_carries_traffic() {
         kubectl.until_field("pod b", ".status.containerStatuses[0].restartCount", "1");
         traffic_crosses(&kubectl);
 
+        // Back to before the invitation, which leaves the machine able to return.
+        there.run(|| node.run("down"));
+        cluster.run(&format!("snapshot restore {snapshot}"));
+        for terms in ["configmap", "role", "rolebinding"] {
+            until_equal(|| kubectl.names(&format!("{terms} coracle-join -n kube-public")).len(), 1);
+        }
+        there.run(|| node.run(&format!("up --detach --owner {}", std::process::id())));
+
         assert!(there.run(|| node.refusal("node add")).contains("which has the control plane"));
         assert!(cluster.refusal("node stop node-2").contains("another machine's"));
         cluster.run("node remove node-2");
@@ -45,6 +56,8 @@ fn a_second_machine_joins_and_carries_traffic() {
             node.run("down");
             assert!(node.refusal("up --detach").contains("was not invited"));
         });
+        assert!(cluster.run("invite").contains("--token node02."));
+        assert!(there.run(|| node.refusal("up --detach")).contains("no longer this machine"));
     });
 }
 

@@ -1,6 +1,7 @@
 //! What somebody needs on their first day: the archive, `doctor`, `kubeconfig`, completions and progress.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::process::Command;
 
 use tempfile::TempDir;
@@ -46,6 +47,19 @@ fn a_merged_context_works_and_the_users_own_stay() {
     assert_eq!(coracle.run("kubeconfig"), fs::read_to_string(coracle.dir.join("kubeconfig")).unwrap());
     fs::write(&own, "users: [").unwrap();
     assert!(fails(&mut merge).contains("not valid YAML") && fs::read_to_string(&own).unwrap() == "users: [");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_kubeconfig_that_is_made_under_sudo_is_the_users() {
+    let (coracle, home) = (Coracle::new(), TempDir::new().unwrap());
+    coracle.up("--runtime simulated --nodes 0");
+    std::os::unix::fs::chown(&home, Some(1234), None).unwrap();
+    let mut merge = coracle.command("kubeconfig --merge");
+    succeeds(merge.env("HOME", home.path()).env("SUDO_UID", "1234").env_remove("KUBECONFIG"));
+    for made in [".kube", ".kube/config"] {
+        assert_eq!(home.path().join(made).metadata().unwrap().uid(), 1234, "{made}");
+    }
 }
 
 #[test]

@@ -83,13 +83,23 @@ fn a_snapshot_is_the_way_from_sled_to_etcd() {
 
     let own = format!("--listen-client-urls={url} --advertise-client-urls={url} --listen-peer-urls=http://{ip}:2380");
     let _etcd = Background::start(
-        Command::new("etcd").args(own.split(' ')).current_dir(&folder).stderr(std::process::Stdio::null()),
+        Command::new("etcd")
+            .arg("--unsafe-no-fsync")
+            .args(own.split(' '))
+            .current_dir(&folder)
+            .stderr(std::process::Stdio::null()),
     );
-    until(|| std::net::TcpStream::connect((ip, 2379)), Result::is_ok).unwrap();
+    let health =
+        || Command::new("curl").args(["--noproxy", "*", "-m5", &format!("{url}/health")]).output().unwrap().stdout;
+    until(|| String::from_utf8(health()).unwrap(), |answer| answer.contains("true"));
     assert_heals(&moved.up(&flags), &pods);
     assert_eq!(fs::read_dir(moved.dir.join("data")).unwrap().count(), 0);
 
     assert!(Coracle::new().refusal(&format!("up --detach {flags}")).contains("already holds a cluster"));
+    let heir = Coracle::new();
+    assert!(heir.refusal(&format!("up --detach {SMALL} --etcd-servers {url}")).contains("another cluster is running"));
+    moved.run("down --purge");
+    assert_eq!(heir.up(&format!("{SMALL} --etcd-servers {url}")).names("deployments"), ["deployment.apps/nginx"]);
     original.run("down");
     assert!(original.refusal(&format!("up --detach --etcd-servers {url}")).contains("--from-snapshot"));
 }

@@ -48,6 +48,13 @@ fn term_reaches_the_command_and_kill_leaves_no_cluster() {
     }
 }
 
+#[test]
+fn a_cluster_whose_owner_has_gone_already_leaves_no_folder() {
+    let (coracle, beyond_any_pid) = (Coracle::new(), 1 << 23);
+    coracle.refusal(&format!("up --detach --runtime simulated --nodes 0 --owner {beyond_any_pid}"));
+    assert!(!coracle.dir.exists());
+}
+
 #[tokio::test]
 async fn twenty_clusters_keep_to_themselves() {
     let clusters = join_all((0..20).map(async |number| {

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use coracle_component::private_file;
+use coracle_kubelet::image::Store;
 
 use super::{Node, Settings};
 
@@ -187,6 +188,8 @@ impl Folder {
 
     /// Deletes the cluster's files, and the folder unless it holds others. Returns whether the folder went.
     pub fn purge(&self) -> Result<bool> {
+        // An import cannot be called off, and would leave new files behind us.
+        let _alone = Store::monopolise(&self.images());
         let delete = |name: &str, remove: fn(&Path) -> std::io::Result<()>| {
             let path = self.path.join(name);
             match remove(&path) {

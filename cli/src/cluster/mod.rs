@@ -14,5 +14,5 @@ mod timing;
 pub use folder::{Folder, FolderOption};
 pub use kubelet_flags::KubeletFlags;
 pub use node::Node;
-pub use settings::{Joined, Runtime, Settings, Tuning};
+pub use settings::{Joined, RemoteNode, Runtime, Settings, Tuning};
 pub use timing::Timing;

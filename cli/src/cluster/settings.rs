@@ -42,14 +42,22 @@ pub struct Settings {
     pub listen: Option<Ipv4Addr>,
     #[serde(default, skip_serializing_if = "EtcdOptions::is_unset")]
     pub etcd: EtcdOptions,
-    /// The nodes that other machines were invited to run, each with its machine's address once that has joined.
+    /// The nodes that other machines were invited to run.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub remote_nodes: BTreeMap<Node, Option<Ipv4Addr>>,
+    pub remote_nodes: BTreeMap<Node, RemoteNode>,
     /// Set if the folder holds just one node, of a cluster whose control plane is on another machine.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub joined: Option<Joined>,
     #[serde(flatten)]
     pub tuning: Tuning,
+}
+
+/// Both are unknown until a machine has joined.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct RemoteNode {
+    /// The public key of the machine that last used a token for the node.
+    pub key: Option<String>,
+    pub address: Option<Ipv4Addr>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

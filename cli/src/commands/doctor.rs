@@ -35,6 +35,8 @@ pub async fn run() -> Result<ExitCode> {
     let as_root = |check: fn() -> Result<(), String>, remedy: &str| {
         if is_root { judge(check(), remedy) } else { Outcome::Unknown }
     };
+    let roots =
+        |program| if !is_root && programs::is_installed_for_root(program) { Ok(()) } else { installed(program) };
     let routes = Namespace::current()?.routes().await?;
     let outcomes = [
         (
@@ -54,7 +56,7 @@ pub async fn run() -> Result<ExitCode> {
         ("overlayfs", as_root(oci::check_overlayfs, "Run `modprobe overlay`.")),
         (
             "nft",
-            match installed("nft") {
+            match roots("nft") {
                 Ok(()) => as_root(nft_works, "Run `modprobe nf_tables`."),
                 missing => judge(missing, format!("{INSTALL} nftables. Services and DNS need it.")),
             },
@@ -62,7 +64,7 @@ pub async fn run() -> Result<ExitCode> {
         (
             "conntrack",
             judge(
-                installed("conntrack"),
+                roots("conntrack"),
                 format!("{INSTALL} conntrack. Without it, UDP flows stay with pods that have gone."),
             ),
         ),

@@ -1,5 +1,7 @@
 //! `coracle down`
 
+use std::path::Path;
+
 use anyhow::{Result, bail};
 
 use crate::cluster::lock::{RunLock, Turn};
@@ -40,6 +42,16 @@ pub async fn run(options: Options) -> Result<()> {
         say(format_args!("The cluster is deleted. {shown} and any other files in it are kept."));
     }
     Ok(())
+}
+
+/// For a folder that was made for the cluster, however far its start got.
+pub async fn delete(dir: &Path) -> Result<()> {
+    let Some(folder) = Folder::open(dir)? else { return Ok(()) };
+    let turn = Turn::wait(&folder).await?;
+    if let Some(settings) = Settings::load(&folder)? {
+        stop(&folder, &settings, &turn).await?;
+    }
+    folder.purge().map(drop)
 }
 
 /// Leaves nothing of the cluster but its folder, whatever became of its supervisor.

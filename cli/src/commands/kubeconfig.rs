@@ -2,11 +2,12 @@
 
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
-use std::os::unix::fs::{MetadataExt, chown};
+use std::os::unix::fs::{MetadataExt, chown, fchown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use coracle_component::private_file;
+use rustix::process::geteuid;
 use serde_json::{Value, json};
 
 use crate::cluster::FolderOption;
@@ -52,20 +53,30 @@ fn users_file(own: &Path) -> Option<PathBuf> {
 /// Under the lock that kubectl takes. The file keeps its owner, who under sudo is not us.
 fn rewrite(path: &Path, change: impl FnOnce(&str) -> Result<String>) -> Result<()> {
     ensure!(!path.exists() || path.is_file(), "it is not a file");
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).map(private_file::create_dir).transpose()?;
+    let missing = Vec::from_iter(path.ancestors().take_while(|it| !it.as_os_str().is_empty() && !it.exists()));
+    let (user, group) = owner(path).unzip();
+    for folder in missing.iter().skip(1).rev() {
+        private_file::create_dir(folder).and_then(|()| chown(folder, user, group))?;
+    }
     let lock = path.with_added_extension("lock");
     File::create_new(&lock)
         .with_context(|| format!("cannot create {}; delete it if no kubectl is running", lock.display()))?;
     let write = || {
-        let (text, owner) = match fs::read_to_string(path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => (String::new(), None),
-            other => (other?, Some(path.metadata()?)),
+        let text = match fs::read_to_string(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
+            other => other?,
         };
-        private_file::write(path, change(&text)?)?;
-        Ok(chown(path, owner.as_ref().map(MetadataExt::uid), owner.as_ref().map(MetadataExt::gid))?)
+        Ok(private_file::write_and(path, change(&text)?.as_bytes(), |file| fchown(file, user, group))?)
     };
     let written: Result<()> = write();
     written.and(fs::remove_file(&lock).map_err(Into::into))
+}
+
+/// A new file is ours, unless it is made under sudo in a folder of the user who called that.
+fn owner(path: &Path) -> Option<(u32, u32)> {
+    let nearest = path.ancestors().find_map(|it| it.metadata().ok())?;
+    let is_callers = || std::env::var("SUDO_UID").is_ok_and(|uid| uid == nearest.uid().to_string());
+    (path.exists() || geteuid().is_root() && is_callers()).then(|| (nearest.uid(), nearest.gid()))
 }
 
 /// Everything else stays, fields that we do not know included.

@@ -6,14 +6,14 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use futures::FutureExt;
 use rustix::process::{Pid, Signal, getpgrp, kill_process};
 use tokio::process::Command;
 
 use super::down;
 use super::up::{self, Choices, Start};
-use crate::cluster::lock::Turn;
-use crate::cluster::{Folder, FolderOption, Settings};
+use crate::cluster::FolderOption;
 use crate::interrupts::Interrupts;
 use crate::output::notice;
 
@@ -47,13 +47,14 @@ pub async fn run(Options { words, images, from_snapshot, choices }: Options) -> 
         Ok(()) => perform(&words, &dir, &mut interrupts).await,
         Err(error) => Err(error),
     };
-    if let Err(error) = delete(&dir).await {
+    if let Err(error) = down::delete(&dir).await {
         notice(format_args!("error: cannot delete the cluster in {}: {error:#}", dir.display()));
     }
     outcome
 }
 
 async fn perform(words: &[OsString], dir: &Path, interrupts: &mut Interrupts) -> Result<ExitCode> {
+    ensure!(interrupts.next().now_or_never().is_none(), "interrupted before the cluster was ready");
     let (program, arguments) = words.split_first().context("there is no command")?;
     let mut command = Command::new(program);
     command.args(arguments).env("KUBECONFIG", dir.join("kubeconfig")).env("CORACLE_DIR", dir);
@@ -84,13 +85,4 @@ async fn perform(words: &[OsString], dir: &Path, interrupts: &mut Interrupts) ->
 /// If so, the terminal has sent Ctrl-C to the command too, and a second one might cut its tidying short.
 fn is_in_foreground() -> bool {
     std::fs::File::open("/dev/tty").is_ok_and(|terminal| rustix::termios::tcgetpgrp(terminal) == Ok(getpgrp()))
-}
-
-async fn delete(dir: &Path) -> Result<()> {
-    let Some(folder) = Folder::open(dir)? else { return Ok(()) };
-    let turn = Turn::wait(&folder).await?;
-    if let Some(settings) = Settings::load(&folder)? {
-        down::stop(&folder, &settings, &turn).await?;
-    }
-    folder.purge().map(drop)
 }

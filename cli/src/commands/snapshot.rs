@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use axum::body::Bytes;
 use coracle_apiserver::snapshot::{self, Contents, MAX_BYTES, PATH};
 use coracle_component::client::Client;
@@ -126,11 +126,21 @@ async fn restore_running(cluster: &dyn Target, file: Bytes) -> Result<()> {
     let restored = match hold_down(LONGEST_RESTORE).await {
         Ok(()) => tokio::select! {
             outcome = async { upload(&cluster.kubeconfig(), file).await } => outcome,
-            () = interrupts.next() => Err(anyhow!("interrupted; the cluster has all of its old objects, or all of the new")),
+            () = insistence(&mut interrupts) => bail!(
+                "the restore may still be going on, so the controllers stay down for up to 10 minutes, \
+                 or until `coracle chaos lift`"
+            ),
         },
         failure => failure,
     };
     restored.and(hold_down(Duration::ZERO).await)
+}
+
+/// The apiserver carries on when its client has gone, so the first interrupt does not end the wait.
+async fn insistence(interrupts: &mut Interrupts) {
+    interrupts.next().await;
+    notice("A restore cannot be called off. Waiting for it to end; interrupt again to leave now.");
+    interrupts.next().await;
 }
 
 async fn upload(kubeconfig: &Path, file: Bytes) -> Result<()> {

@@ -100,11 +100,8 @@ fn leave_in_checkout(name: &str, write: impl FnOnce(&Path) -> Result<()>) -> Res
 }
 
 fn hand_over(folder: &Folder, service: &str, identities: &[Identity]) -> Result<()> {
-    let volume = Path::new(VOLUMES).join(service);
-    identities.iter().flat_map(|identity| identity.files(folder)).try_for_each(|file| {
-        let contents = std::fs::read(&file).with_context(|| format!("cannot read {}", file.display()))?;
-        Ok(private_file::write(&volume.join(file.file_name().unwrap_or_default()), contents)?)
-    })
+    let files = identities.iter().flat_map(|identity| identity.files(folder));
+    Ok(private_file::copy_into(&Path::new(VOLUMES).join(service), files)?)
 }
 
 fn node_at(text: &str) -> Result<(Node, Ipv4Addr), String> {

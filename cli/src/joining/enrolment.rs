@@ -13,7 +13,7 @@ use coracle_component::private_file;
 use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
 
 use super::application::{Application, Purpose};
-use super::{AGENT, Terms, Token};
+use super::{AGENT, MachineKey, Terms, Token};
 use crate::cluster::credentials::{self, Identity, PROXY_USER};
 use crate::cluster::{Folder, Joined, Node, Settings};
 use crate::output::notice;
@@ -24,6 +24,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 pub struct Enrolment {
     joined: Joined,
     terms: Terms,
+    key: MachineKey,
     serving: Certified,
     /// Kubeconfigs.
     kubelet: String,
@@ -43,7 +44,7 @@ impl Enrolment {
         );
         let kubeconfig = pki::kubeconfig(&url, &claimed, "invited", Credential::Token(&token.to_string()));
         let client = Client::from_kubeconfig_text(&kubeconfig, AGENT).await?;
-        Self::obtain(&client, server, token.node).await.map_err(|error| match code(&error) {
+        Self::obtain(&client, server, token.node, MachineKey::generate()).await.map_err(|error| match code(&error) {
             Some(401) => {
                 anyhow!("the token is wrong, used or expired; get another with `coracle invite {}`", token.node)
             }
@@ -52,14 +53,15 @@ impl Enrolment {
     }
 
     async fn by_certificate(folder: &Folder, Joined { node, server, .. }: Joined) -> Result<Self> {
-        Self::obtain(&Client::from_kubeconfig(&Identity::Kubelet(node).kubeconfig(folder), AGENT).await?, server, node)
-            .await
+        let client = Client::from_kubeconfig(&Identity::Kubelet(node).kubeconfig(folder), AGENT).await?;
+        Self::obtain(&client, server, node, MachineKey::load(folder)?).await
     }
 
-    async fn obtain(client: &Client, server: SocketAddrV4, node: Node) -> Result<Self> {
+    async fn obtain(client: &Client, server: SocketAddrV4, node: Node, key: MachineKey) -> Result<Self> {
         let (terms, machine) = (Terms::read(client).await?, own_address(server)?);
         let authority = client.authorities().to_owned();
-        let ask = async |client: &Client, purpose| apply(client, Application { node, purpose, machine }, &terms).await;
+        let ask =
+            async |client: &Client, purpose| apply(client, Application { node, purpose, machine }, &key, &terms).await;
         let kubeconfig = |user: &str, issued| {
             pki::kubeconfig(&format!("https://{server}"), &authority, user, Credential::Certificate(&issued))
         };
@@ -67,7 +69,7 @@ impl Enrolment {
         let as_node = Client::from_kubeconfig_text(&kubelet, AGENT).await?;
         let (serving, proxy) = tokio::try_join!(ask(&as_node, Purpose::Serving), ask(&as_node, Purpose::Proxy))?;
         let (joined, proxy) = (Joined { node, server, subnet: terms.subnet }, kubeconfig(PROXY_USER, proxy));
-        Ok(Self { joined, terms: Terms { authority, ..terms }, serving, kubelet, proxy })
+        Ok(Self { joined, terms: Terms { authority, ..terms }, key, serving, kubelet, proxy })
     }
 
     /// Makes `settings` those of the node.
@@ -78,6 +80,7 @@ impl Enrolment {
 
     pub fn keep(&self, folder: &Folder) -> Result<()> {
         let node = self.joined.node;
+        self.key.keep(folder)?;
         private_file::write(&folder.credential(credentials::AUTHORITY), &self.terms.authority)?;
         private_file::write(&Identity::Kubelet(node).kubeconfig(folder), &self.kubelet)?;
         private_file::write(&Identity::Proxy(node).kubeconfig(folder), &self.proxy)?;
@@ -107,8 +110,8 @@ pub async fn report_back(folder: &Folder, settings: &mut Settings) -> Result<()>
     }
 }
 
-async fn apply(client: &Client, application: Application, terms: &Terms) -> Result<Certified> {
-    let (request, key) = application.write(terms.subnet, terms.tuning.certificate_lifetime())?;
+async fn apply(client: &Client, application: Application, signer: &MachineKey, terms: &Terms) -> Result<Certified> {
+    let (request, key) = application.write(signer, terms.subnet, terms.tuning.certificate_lifetime())?;
     let name = client.create(&request).await?.key();
     let requests = Informer::<CertificateSigningRequest>::start(client, Filter::named(&name));
     let is_decided = |request: &CertificateSigningRequest| {

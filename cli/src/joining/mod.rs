@@ -5,10 +5,12 @@
 
 pub mod application;
 mod enrolment;
+mod machine_key;
 mod terms;
 mod token;
 
 pub use enrolment::{Enrolment, renew, report_back};
+use machine_key::MachineKey;
 pub use terms::Terms;
 pub use token::Token;
 

@@ -35,6 +35,15 @@ impl Terms {
         })
     }
 
+    /// Of the ConfigMap that has them.
+    pub fn key() -> Key {
+        Key::new(NAMESPACE, NAME)
+    }
+
+    pub fn are_in(&self, map: &ConfigMap) -> bool {
+        map.data.as_ref().and_then(|data| data.get(ENTRY)) == serde_json::to_string(self).ok().as_ref()
+    }
+
     /// Also lets the holder of a token ask for a certificate.
     pub async fn publish(&self, client: &Client) -> Result<()> {
         let metadata = json!({"namespace": NAMESPACE, "name": NAME});
@@ -57,7 +66,7 @@ impl Terms {
     }
 
     pub async fn read(client: &Client) -> Result<Self> {
-        let found = match client.get::<ConfigMap>(&Key::new(NAMESPACE, NAME)).await {
+        let found = match client.get::<ConfigMap>(&Self::key()).await {
             Err(error) if error.code() == Some(403) => None,
             other => other?,
         };

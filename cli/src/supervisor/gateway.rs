@@ -12,6 +12,7 @@ use coracle_component::informer::Informer;
 use futures::future::join_all;
 use http::Method;
 use k8s_openapi::api::certificates::v1::{CertificateSigningRequest, CertificateSigningRequestCondition};
+use k8s_openapi::api::core::v1::ConfigMap;
 use tokio::sync::{Mutex, Notify};
 use tracing::{info, warn};
 
@@ -35,13 +36,18 @@ async fn serve(shared: &Shared, machines: &Mutex<Machines>) -> Result<Infallible
     super::machines::apiserver_serves(shared.state.subscribe()).await;
     let client = Client::from_kubeconfig(&shared.folder.kubeconfig(), "coracle-supervisor").await?;
     let terms = Terms::of(&shared.folder, machines.lock().await.settings())?;
-    terms.publish(&client).await?;
+    let published = Informer::<ConfigMap>::start(&client, Filter::named(&Terms::key()));
     let labelled = Filter { labels: application::LABEL.to_owned(), ..Filter::default() };
     let (requests, changed) =
         (Informer::<CertificateSigningRequest>::start(&client, labelled), Arc::new(Notify::new()));
-    let notifier = changed.clone();
-    requests.on_change(move |_| notifier.notify_one());
+    let [on_request, on_terms] = [changed.clone(), changed.clone()];
+    requests.on_change(move |_| on_request.notify_one());
+    published.on_change(move |_| on_terms.notify_one());
     loop {
+        // The restore of a snapshot, for one, can take them away.
+        if !published.get(&Terms::key()).is_some_and(|map| terms.are_in(&map)) {
+            terms.publish(&client).await?;
+        }
         let open = requests.list().into_iter().filter(|request| !request.is(APPROVED) && !request.is(DENIED));
         let outcomes = join_all(open.map(|request| decide(request, &client, &terms, machines))).await;
         outcomes.into_iter().collect::<Result<()>>()?;
@@ -55,12 +61,15 @@ async fn decide(
     terms: &Terms,
     machines: &Mutex<Machines>,
 ) -> Result<()> {
-    let invited = Vec::from_iter(machines.lock().await.settings().remote_nodes.keys().copied());
-    let mut verdict = Application::judge(&request, &invited, terms.subnet);
+    let admit = async {
+        let mut machines = machines.lock().await;
+        let (application, key) = Application::judge(&request, &machines.settings().remote_nodes, terms.subnet)?;
+        machines.admit(application, key).await.map(|()| application)
+    };
+    let verdict = admit.await;
     // The machine has its node's certificate by now, and no more need of the token.
-    if let Ok(Application { node, purpose: Purpose::Serving, machine }) = verdict {
+    if let Ok(Application { node, purpose: Purpose::Serving, .. }) = verdict {
         Token::revoke(client, node).await?;
-        verdict = machines.lock().await.admit(node, machine).await.and(verdict);
     }
     let (type_, message) = match verdict {
         Ok(Application { node, machine, .. }) => (APPROVED, format!("{node} at {machine} was invited")),

@@ -17,11 +17,13 @@ mod site;
 use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
+use std::pin::pin;
 use std::process::Command;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use coracle_proto::supervisor::WatchResponse;
+use futures::FutureExt;
 use tokio::sync::{Mutex, Notify, watch};
 use tracing::info;
 
@@ -55,7 +57,7 @@ pub async fn run(options: Options) -> Result<()> {
     coracle_component::process::start_logging(tracing::Level::INFO.into());
     let mut interrupts = Interrupts::catch()?;
     let starter_ended = lifetime::end_of(options.lifetime.stop_with)?;
-    let owner_ended = lifetime::end_of(options.lifetime.purge_with)?;
+    let mut owner_ended = pin!(lifetime::end_of(options.lifetime.purge_with)?);
 
     let folder = Folder::open(&options.dir)?.context("the cluster's folder is missing")?;
     let mut settings = Settings::load(&folder)?.context("the cluster's settings are missing")?;
@@ -78,7 +80,7 @@ pub async fn run(options: Options) -> Result<()> {
     let mut changes = state.subscribe();
     let (reason, purge) = tokio::select! {
         biased;
-        () = owner_ended => ("its owner has ended", true),
+        () = &mut owner_ended => ("its owner has ended", true),
         () = starter_ended => ("`coracle up` has ended", false),
         () = interrupts.next() => ("a signal said so", false),
         _ = changes.wait_for(|state| state.stopping) => ("a command said so", false),
@@ -87,7 +89,8 @@ pub async fn run(options: Options) -> Result<()> {
     };
     info!("stopping the cluster: {reason}");
     stop(&shared, &machines).await?;
-    if purge {
+    // An owner that was killed while it waited for this cannot delete the folder itself.
+    if purge || owner_ended.now_or_never().is_some() {
         folder.purge()?;
     }
     Ok(())

@@ -5,6 +5,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
+use coracle_component::backoff::Backoff;
 use coracle_proto::supervisor::inflict_request::Fault as Kind;
 use coracle_proto::supervisor::supervisor_client::SupervisorClient;
 use coracle_proto::supervisor::*;
@@ -104,12 +105,25 @@ impl Remote {
 
     /// Stops the cluster if it is running, and returns once all its components have ended.
     pub async fn stop(folder: &Folder) -> Result<RunLock> {
-        let refusal = match Self::connect(folder).await? {
-            Some(mut remote) => remote.client.stop(StopRequest {}).await.err(),
-            None => None,
+        let mut refusal = None;
+        let ask = async {
+            // A supervisor whose `up` was killed may hold the lock, and have yet to open its socket.
+            let mut retry = Backoff::reconnecting();
+            loop {
+                match Self::connect(folder).await? {
+                    Some(mut remote) => break refusal = remote.client.stop(StopRequest {}).await.err(),
+                    None => retry.wait().await,
+                }
+            }
+            std::future::pending().await
+        };
+        let lock = tokio::select! {
+            biased;
+            lock = RunLock::wait(folder) => lock,
+            unreachable = ask => unreachable,
         };
         // A supervisor may end before its answer is out, so a failed call matters only if it lives on.
-        RunLock::wait(folder).await.map_err(|error| match refusal {
+        lock.map_err(|error| match refusal {
             Some(status) => error.context(format!("the supervisor was not stopped: {}", status.message())),
             None => error,
         })

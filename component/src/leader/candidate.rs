@@ -20,7 +20,7 @@ use crate::health::Check;
 use crate::informer::Informer;
 
 /// A process that is stopping waits this long to hand its lease back.
-const RELEASE_TIMEOUT: Duration = Duration::from_secs(1);
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(super) struct Candidate {
     pub client: Client,
@@ -126,9 +126,19 @@ impl Candidate {
 
     /// Lets another copy lead at once.
     pub async fn release(&self, Held { mut lease, .. }: Held) {
-        lease.spec.get_or_insert_default().holder_identity = None;
         let client = self.client.because("the leader is stopping");
-        if !matches!(timeout(RELEASE_TIMEOUT, client.update(&lease)).await, Ok(Ok(_))) {
+        let release = async {
+            while holder(&lease) == self.identity.holder {
+                lease.spec.get_or_insert_default().holder_identity = None;
+                match client.update(&lease).await {
+                    // A renewal may have been under way when we were told to stop.
+                    Err(error) if error.is_conflict() => lease = client.get(&self.lease).await?.unwrap_or_default(),
+                    outcome => return outcome.map(drop),
+                }
+            }
+            Ok(())
+        };
+        if !matches!(timeout(RELEASE_TIMEOUT, release).await, Ok(Ok(()))) {
             tracing::info!("could not release the lease {}, which will run out instead", self.lease);
         }
     }

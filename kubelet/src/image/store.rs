@@ -196,6 +196,11 @@ impl Store {
         File::open(&tmp).and_then(|file| file.lock_shared().map(|()| file)).map_err(failed_to("lock", &tmp))
     }
 
+    /// Waits for those who are at work in the store at `dir`, if there is one, and keeps others out until it is dropped.
+    pub fn monopolise(dir: &Path) -> Option<File> {
+        File::open(dir.join("tmp")).ok().filter(|tmp| tmp.lock().is_ok())
+    }
+
     /// Removes what killed processes left in `tmp/`, unless somebody is at work there.
     fn sweep(&self) -> Result<()> {
         let tmp = self.dir.join("tmp");

@@ -7,7 +7,8 @@ mod start;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use coracle_apiserver::Occupancy;
 use coracle_apiserver::snapshot::{self, Contents};
 
 use super::down;
@@ -56,11 +57,25 @@ pub async fn run(Options { start, from_snapshot, choices }: Options) -> Result<(
         None => begin(&folder, &mut settings, contents).await?,
     };
     let verb = if earlier.is_some() { "Resumed" } else { "Started" };
-    start.supervise(&folder, &settings, (turn, lock), verb, began).await
+    let outcome = start.supervise(&folder, &settings, (turn, lock), verb, began).await;
+    if outcome.is_err() && earlier.is_none() && start.has_lost_its_owner() {
+        down::delete(folder.path()).await?;
+    }
+    outcome
 }
 
 async fn begin(folder: &Folder, settings: &mut Settings, contents: Option<Contents>) -> Result<RunLock> {
     choices::secure_port(settings)?;
+    if !settings.etcd.is_unset() && contents.is_none() {
+        match Occupancy::of(&settings.store(folder)).await? {
+            Occupancy::Vacant => {}
+            Occupancy::Stopped => {
+                notice("etcd holds a cluster's objects under this prefix, and this one takes them over.")
+            }
+            // Each would take the other's nodes for its own.
+            Occupancy::Running => bail!("another cluster is running on this etcd; choose another --etcd-prefix"),
+        }
+    }
     let lock = found(folder, settings).await?;
     if let Some(contents) = contents
         && let Err(error) = snapshot::seed(&settings.store(folder), contents).await

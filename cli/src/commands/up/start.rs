@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
 use futures::future::try_join_all;
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, kill_process, test_kill_process};
 use tokio::process::Child;
 
 use super::Readiness;
@@ -99,6 +99,12 @@ impl Start {
         stop(folder, supervisor).await?;
         say("The cluster is stopped.");
         Ok(())
+    }
+
+    /// A supervisor cannot wait for the end of a process that has gone already.
+    pub fn has_lost_its_owner(&self) -> bool {
+        let owner = self.owner.and_then(|pid| Pid::from_raw(pid.try_into().ok()?));
+        owner.is_some_and(|pid| test_kill_process(pid) == Err(rustix::io::Errno::SRCH))
     }
 
     pub async fn import(&self) -> Result<()> {

@@ -48,9 +48,9 @@ impl Machines {
                 machines.power_on(node).await?;
             }
         }
-        for (node, machine) in machines.settings.remote_nodes.clone() {
+        for (node, remote) in machines.settings.remote_nodes.clone() {
             machines.shared.invited.notify_one();
-            if let Some(machine) = machine {
+            if let Some(machine) = remote.address {
                 machines.open_tunnel(node, machine).await?;
             }
         }

@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 
 use super::Machines;
 use crate::cluster::Node;
+use crate::joining::application::{Application, Purpose};
 
 impl Machines {
     /// Keeps the `wanted` name, or the first that is free, for another machine.
@@ -16,12 +17,14 @@ impl Machines {
         Ok(node)
     }
 
-    /// The node that was invited is now on `machine`.
-    pub async fn admit(&mut self, node: Node, machine: Ipv4Addr) -> Result<()> {
-        if *self.settings.remote_nodes.get(&node).with_context(|| format!("{node} was removed"))? != Some(machine) {
+    /// The node belongs to the machine with this `key`. The tunnel moves there once that has a certificate to ask with.
+    pub async fn admit(&mut self, Application { node, purpose, machine }: Application, key: String) -> Result<()> {
+        let mut remote = self.settings.remote_nodes.get(&node).with_context(|| format!("{node} was removed"))?.clone();
+        remote.key = Some(key);
+        if purpose == Purpose::Serving && remote.address.replace(machine) != Some(machine) {
             self.open_tunnel(node, machine).await?;
         }
-        self.change_settings(|settings| settings.remote_nodes.extend([(node, Some(machine))]))
+        self.change_settings(|settings| settings.remote_nodes.extend([(node, remote)]))
     }
 
     pub(super) async fn open_tunnel(&self, node: Node, machine: Ipv4Addr) -> Result<()> {
