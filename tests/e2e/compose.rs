@@ -19,7 +19,7 @@ fn walk_through() {
     let compose = Compose::new();
     compose.run("up --detach");
     let kubectl = compose.kubectl();
-    until_serving(&compose);
+    compose.until_serving(9);
     the_api_is_for_the_checkouts_owner_alone(&compose);
     each_container_has_only_its_own_credentials(&compose);
     images_are_imported_with_or_without_coracle_on_the_host(&compose);
@@ -99,6 +99,7 @@ fn traffic_crosses_between_nodes(compose: &Compose, kubectl: &Kubectl) {
     assert!(succeeds(&mut compose.coracle("logs proxy/node-1")).contains("wrote all rules"));
     // A link that goes down loses its routes.
     succeeds(&mut compose.coracle("chaos partition node-3 --for 1s"));
+    until(|| kubectl.command("exec b -- true").output().unwrap(), |output| output.status.success());
     until_equal(|| web::servers(kubectl, "b", &format!("{a}:8080")), ["a"]);
     kubectl.run("delete pod/a pod/b service/web --grace-period 1");
 }
@@ -138,13 +139,13 @@ fn a_killed_service_stays_down_until_it_is_started(compose: &Compose, kubectl: &
     compose.run("kill apiserver");
     kubectl.refusal("get nodes");
     compose.run("start apiserver");
-    until_serving(compose);
+    compose.until_serving(9);
     kubectl.run("scale deployment/nginx --replicas=3");
     kubectl.until_ready(PODS, 3);
 
     compose.run("kill node-1 node-2 node-3");
     compose.run("start node-1 node-2 node-3");
-    until_serving(compose);
+    compose.until_serving(9);
     kubectl.until_field("pod resident", ".status.containerStatuses[0].restartCount", "2");
     kubectl.until_ready(PODS, 3);
 }
@@ -187,7 +188,7 @@ fn faults_last_until_they_are_lifted(compose: &Compose, kubectl: &Kubectl) {
     fails(&mut compose.command("exec -T scheduler coracle container health"));
     succeeds(&mut compose.coracle("chaos lift"));
     kubectl.until_field("node node-3", ready, "True");
-    until_serving(compose);
+    compose.until_serving(9);
 }
 
 fn down_then_up_keeps_every_object(compose: &Compose, kubectl: &Kubectl) {
@@ -200,7 +201,7 @@ fn down_then_up_keeps_every_object(compose: &Compose, kubectl: &Kubectl) {
     compose.run("down");
     assert!(fails(&mut compose.coracle("status")).contains("docker compose up"));
     compose.run("up --detach");
-    until_serving(compose);
+    compose.until_serving(9);
     assert_eq!(identities(), before);
     kubectl.run("apply -f examples/volume.yaml");
     kubectl.until_ready("pods -l app=diary", 1);
@@ -235,8 +236,4 @@ fn never_evict(pod: &mut Value) {
 
 fn component(compose: &Compose, name: &str) -> Value {
     compose.components().into_iter().find(|component| component["name"] == name).unwrap()
-}
-
-fn until_serving(compose: &Compose) {
-    until(|| compose.components(), |all| all.len() == 9 && all.iter().all(|one| one["health"] == "SERVING"));
 }

@@ -10,7 +10,7 @@ fn the_cluster_outlives_each_of_its_parts() {
     let compose = Compose::replicated();
     compose.run("up --detach");
     let kubectl = compose.kubectl();
-    until_serving(&compose);
+    compose.until_serving(16);
     succeeds(compose.coracle("image import").arg(test_image("busybox.tar")));
     until_equal(|| endpoints(&kubectl), [121, 122].map(|last| format!("{}.{last}", compose.network)));
 
@@ -23,7 +23,7 @@ fn the_cluster_outlives_each_of_its_parts() {
         let report = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
         assert!(output.status.success() && report.contains("(through 2 apiservers)"), "{report}");
         println!("{report}");
-        until_serving(&compose);
+        compose.until_serving(16);
     }
 }
 
@@ -38,7 +38,7 @@ fn work_goes_on_without_one_of_each(compose: &Compose, kubectl: &Kubectl) {
     kubectl.run("delete deployment sleeper");
     compose.run(&format!("start etcd-1 apiserver-1 {manager}"));
     succeeds(&mut compose.coracle("chaos lift"));
-    until_serving(compose);
+    compose.until_serving(16);
 }
 
 fn without_a_quorum_requests_fail_and_health_says_why(compose: &Compose, kubectl: &Kubectl) {
@@ -51,7 +51,7 @@ fn without_a_quorum_requests_fail_and_health_says_why(compose: &Compose, kubectl
         kubectl.refusal(&format!("create configmap a --server https://{}.121:{}", compose.network, compose.api_port));
     assert!(refusal.contains("quorum"), "{refusal}");
     succeeds(&mut compose.coracle("chaos lift"));
-    until_serving(compose);
+    compose.until_serving(16);
 }
 
 /// None while the balancer is moving to another apiserver.
@@ -64,8 +64,4 @@ fn endpoints(kubectl: &Kubectl) -> Vec<String> {
 fn leader(compose: &Compose, role: &str) -> Option<String> {
     let leaders = compose.components().into_iter().filter(|it| it["leadership"]["leading"] == true);
     leaders.map(|it| it["name"].as_str().unwrap().to_owned()).find(|name| name.starts_with(role))
-}
-
-fn until_serving(compose: &Compose) {
-    until(|| compose.components(), |all| all.len() == 16 && all.iter().all(|one| one["health"] == "SERVING"));
 }

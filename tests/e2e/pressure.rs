@@ -109,11 +109,15 @@ fn real_pods_are_evicted_for_what_they_use_and_their_files_are_freed() {
     until_taints(&kubectl, "node-1", "");
 
     // It needs the imported image to have survived the disk pressure.
-    let mut greedy = shell_pod("greedy", "Never", "dd if=/dev/zero of=/memory/file bs=1M count=120; sleep 600");
+    let script = "until [ -e /go ]; do sleep 0.1; done; dd if=/dev/zero of=/memory/file bs=1M count=120; sleep 600";
+    let mut greedy = shell_pod("greedy", "Never", script);
     greedy["spec"]["volumes"] = json!([{"name": "memory", "emptyDir": {"medium": "Memory"}}]);
     greedy["spec"]["containers"][0]["volumeMounts"] = json!([{"name": "memory", "mountPath": "/memory"}]);
     greedy["spec"]["containers"][0]["imagePullPolicy"] = "Never".into();
     kubectl.apply(&greedy);
+    // What a container uses counts against its pod only once the kubelet knows that it runs.
+    kubectl.until_ready("pod greedy", 1);
+    kubectl.command("exec greedy -- touch /go").output().unwrap();
     until_evicted(&kubectl, "greedy", "The node was low on resource: memory.");
     until_taints(&kubectl, "node-1", "");
     assert_eq!(kubectl.field("pod innocent", ".status.phase"), "Running");

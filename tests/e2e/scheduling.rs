@@ -90,7 +90,7 @@ fn hard_spreading_counts_a_tainted_zone_and_only_the_pods_of_one_revision() {
     }]);
     kubectl.apply(&web);
     until_text(|| explanations(&kubectl, "pods"), "2 node(s) didn't match pod topology spread constraints");
-    assert_eq!(per_node(&kubectl, "pods"), [1, 1, 0]);
+    until_equal(|| per_node(&kubectl, "pods"), [1, 1, 0]);
 
     // These have the same selector and another hash, so they fit although the zones are as full as they may be.
     web["metadata"]["name"] = "second".into();
@@ -110,7 +110,7 @@ fn pods_keep_apart_and_follow_a_pod_in_a_selected_namespace() {
     web["spec"]["template"]["spec"]["affinity"] = json!({"podAntiAffinity": required(near("web"))});
     kubectl.apply(&web);
     until_text(|| explanations(&kubectl, "pods"), "3 node(s) didn't match pod anti-affinity rules");
-    assert_eq!(per_node(&kubectl, "pods"), [1, 1, 1]);
+    until_equal(|| per_node(&kubectl, "pods"), [1, 1, 1]);
 
     kubectl.run("create namespace data");
     kubectl.until_field("serviceaccounts -n data", ".items[*].metadata.name", "default");

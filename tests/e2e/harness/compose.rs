@@ -8,7 +8,7 @@ use std::process::Command;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Coracle, Kubectl, succeeds};
+use super::{Coracle, Kubectl, succeeds, until};
 
 /// The nodes have no way out. Docker publishes no port of such a network, so some services join a second.
 const SEALED: &str = r#"
@@ -45,7 +45,10 @@ impl Compose {
     fn of(file: &str, published: &str, certificate_lifetime: &str) -> Self {
         let checkout = TempDir::with_prefix("coracle-test-").unwrap();
         let (path, source) = (checkout.path(), super::root().join(file));
-        let free = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+        // Below the range from which the kernel and Docker choose.
+        let mut unused =
+            (rand::random_range(20_000..29_000)..30_000).filter_map(|port| TcpListener::bind(("127.0.0.1", port)).ok());
+        let free = [(); 2].map(|()| unused.next().unwrap());
         let [api_port, dashboard_port] = free.map(|listener| listener.local_addr().unwrap().port());
         let (network, image) = (unused_network(), setting("CORACLE_TEST_COMPOSE_IMAGE"));
         let variables = format!(
@@ -110,6 +113,13 @@ impl Compose {
     pub fn components(&self) -> Vec<Value> {
         let status: Value = serde_json::from_str(&succeeds(&mut self.coracle("status -o json"))).unwrap();
         status["components"].as_array().unwrap().clone()
+    }
+
+    #[track_caller]
+    pub fn until_serving(&self, components: usize) {
+        // Compose returns before any container can answer.
+        until(|| self.coracle("status -o json").output().unwrap(), |output| output.status.success());
+        until(|| self.components(), |all| all.len() == components && all.iter().all(|one| one["health"] == "SERVING"));
     }
 
     /// What Docker says of the service's container.
