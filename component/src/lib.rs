@@ -8,6 +8,7 @@ mod diagnostics;
 pub mod discovery;
 pub mod events;
 pub mod health;
+mod heap;
 pub mod informer;
 pub mod jwt;
 pub mod kind;

@@ -18,10 +18,6 @@ use tracing_subscriber::prelude::*;
 
 use crate::health::Health;
 
-/// Decoding and encoding objects is mostly allocation, on which the C library's allocator spends twice as long.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// How long a component may take to wind down once it is told to stop.
 const STOP_GRACE: Duration = Duration::from_secs(3);
 
@@ -70,7 +66,8 @@ pub fn run(
         Threads::One => Builder::new_current_thread(),
         Threads::PerCore => Builder::new_multi_thread(),
     };
-    let outcome = builder.enable_all().build().context("cannot start the async runtime").and_then(|runtime| {
+    builder.enable_all().on_thread_park(crate::heap::trim_if_due);
+    let outcome = builder.build().context("cannot start the async runtime").and_then(|runtime| {
         let outcome = runtime.block_on(serve(options.health_address, body));
         runtime.shutdown_background();
         outcome
